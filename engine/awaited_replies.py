@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from batonflow.engine.graphs import reachable
+from batonflow.engine.machine.reach import called_job
 from batonflow.engine.plan import Kind, Node, Plan
 
 
@@ -12,6 +13,12 @@ def nodes_still_open(plan: Plan, send_id: str | None) -> list[Node]:
     send = plan.nodes.get(send_id or "")
     passed = set(_passed(plan.start, send)) if found and send else ()
     return [node for node in found if node not in passed]
+
+
+def only_call_of(plan: Plan, job: str) -> str | None:
+    """Where a run stands while that job sends for it, if the flow leaves no doubt."""
+    calls = [node for node in plan.nodes.values() if node.call and called_job(node) in (job, None)]
+    return calls[0].id if len(calls) == 1 else None
 
 
 def _with_inside(node: Node) -> set[Node]:

@@ -4,19 +4,20 @@ from batonflow.engine.machine.state import ABSENT, Run
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.requests import CorrectedCondition
 from batonflow.schemas.sentences import joined, say
-from batonflow.storage.databases.database import Session
-from batonflow.storage.tables.messages import address_of, newest_for_condition, read_variables
+from batonflow.services.app import App
+from batonflow.services.superseded import Senders
+from batonflow.storage.tables.messages import address_of, read_variables
 
 
-async def corrected_conditions(database: Session, earlier: Run) -> list[CorrectedCondition]:
+async def corrected_conditions(app: App, earlier: Run) -> list[CorrectedCondition]:
     """It judges as the correlator does, which flags the rerun for each of them."""
     spec, found = earlier.spec, []
     inputs = earlier.message_inputs or spec.message_inputs
     for used in inputs.messages if inputs else ():
         address = address_of(spec.tenant, used.name, used.key)
-        newest = await newest_for_condition(database, address, used.dates, spec.job)
+        newest = await Senders(app).newest_for_condition(address, used.dates, spec.job)
         if newest and newest.id > used.message:
-            variables = await read_variables(database, [used.message, newest.id])
+            variables = await read_variables(app.database, [used.message, newest.id])
             old, new = variables.get(used.message, {}), variables.get(newest.id, {})
             if names := sorted(name for name in old | new if old.get(name, ABSENT) != new.get(name, ABSENT)):
                 found.append(CorrectedCondition(used.condition, used.message, newest.id, names))

@@ -113,7 +113,7 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     messages = await _message_choices(ctx, earlier, rerun, query.from_node)
     replacement = await replacement_of(ctx.app, ctx.who.tenant, id)
     replaced_by = replacement.later if replacement else None
-    corrected = await corrected_conditions(ctx.app.database, earlier) if query.from_node else []
+    corrected = await corrected_conditions(ctx.app, earlier) if query.from_node else []
     return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages, replaced_by, corrected)
 
 
@@ -148,7 +148,7 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         if not body.same_messages:
             await refuse_replaced_rerun(app, ctx.who.tenant, id)
             if body.from_node:
-                refuse_old_values(await corrected_conditions(app.database, earlier))
+                refuse_old_values(await corrected_conditions(app, earlier))
             refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host

@@ -5,11 +5,11 @@ leaves nothing to undo. A message from outside has no origins, and costs no quer
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from batonflow.engine.graphs import reachable
 from batonflow.services.app import App
-from batonflow.storage.tables.messages import Origin, StoredMessage
+from batonflow.storage.tables.messages import Origin, StoredMessage, newest_for_condition
 from batonflow.storage.tables.repeated_messages import not_had
 from batonflow.storage.tables.senders import Sender, with_reruns
 
@@ -75,6 +75,13 @@ class Senders:
                 break
             after = page[-1].id
         return found[:limit]
+
+    async def newest_for_condition(self, address: bytes, dates: Sequence[str], job: str) -> StoredMessage | None:
+        """The answer to an old send may come after the answer to the new one."""
+        message = await newest_for_condition(self._app.database, address, dates, job)
+        while message and await self.repeater_of(message.led_to_by()):
+            message = await newest_for_condition(self._app.database, address, dates, job, before=message.id)
+        return message
 
     async def repeater_of(self, origins: list[Origin]) -> Sender | None:
         await self.read(each.run for each in origins)

@@ -12,6 +12,7 @@ from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.messages import AwaitedMessage, MessageKind
+from batonflow.services.superseded import Senders
 from batonflow.storage.catalog.parameters import convert_given, parameters_of
 from batonflow.storage.tables.messages import StoredMessage, address_of, newest_for_condition, read_variables
 from batonflow.storage.tables.promises import is_on_its_way
@@ -32,7 +33,7 @@ async def read_message_values(app: App, ticket: Ticket, run: WaitingRun) -> Mess
         address = address_of(ticket.run["tenant"], awaited.name, awaited.key)
         if awaited.key_names_date and await is_on_its_way(app.database, address, awaited.business_date):
             return None
-        message = await newest_for_condition(app.database, address, awaited.dates, awaited.job)
+        message = await Senders(app).newest_for_condition(address, awaited.dates, awaited.job)
         if message is None:
             return None
         variables = (await read_variables(app.database, [message.id])).get(message.id, {})

@@ -10,6 +10,7 @@ from batonflow.actors.partitions.service import PartitionContext
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.correlation import NoteConditionMet, PublishMessage, WatchMessage
 from batonflow.schemas.values import Variables
+from batonflow.services.superseded import Senders
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.inputs import note_replaced
 from batonflow.storage.tables.message_watches import MESSAGE_WATCH, Watch, watches_for
@@ -42,7 +43,7 @@ class Corrections:
             it: WatchMessage = item.what
             kept = await store.kept_for_condition(app.database, item.address, it.dates, it.job)
             self._kept[item] = [messages.setdefault(each.id, each) for each in kept]
-            newest = await store.newest_for_condition(app.database, item.address, it.dates, it.job)
+            newest = await Senders(app).newest_for_condition(item.address, it.dates, it.job)
             if newest and newest.id > it.message:
                 self._newest[item] = messages.setdefault(newest.id, newest)
                 compared.add(newest.id)

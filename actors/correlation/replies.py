@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from urllib.parse import quote, unquote
 
 from batonflow.actors.correlation.work import Item
-from batonflow.engine.awaited_replies import nodes_still_open
+from batonflow.engine.awaited_replies import nodes_still_open, only_call_of
 from batonflow.engine.machine.reach import called_job
 from batonflow.schemas.messages.correlation import PublishMessage
 from batonflow.services.app import App
@@ -12,8 +12,8 @@ from batonflow.services.superseded import Senders
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import Origin, StoredMessage
-from batonflow.storage.tables.replies import all_waiting
-from batonflow.storage.tables.senders import Sender
+from batonflow.storage.tables.replies import all_waiting, waiting_in_run
+from batonflow.storage.tables.senders import jobs_called_by
 from batonflow.storage.tables.subscriptions import Subscription
 
 _MOST_ORIGINS = 8  # taken over from each message, so that a long exchange does not make them grow
@@ -26,7 +26,7 @@ class Replies:
         self._app = app
         self._database = app.database
         self._senders = senders
-        self._awaiting: dict[tuple[str, str, int, str, int, str, str], set[str]] = {}
+        self._awaiting: dict[tuple[str, str, str], set[str]] = {}
         self._waiting: dict[tuple[bytes, str, str], list[Subscription]] = {}
         self.origins: dict[Item, list[Origin]] = {}  # of each new message from a flow, the nearest first
         self.addressees: dict[Item, dict[str, str]] = {}  # the root that asked, by each job that may wait for it
@@ -58,27 +58,29 @@ class Replies:
 
     async def _jobs_awaiting(self, send: Origin, name: str) -> set[str]:
         """The jobs in the sender's tree that may wait for that name. With none, the send was no request for it."""
-        root = self._senders.runs[send.root]
-        sender = self._senders.runs.get(send.run, root)
-        key = root.tenant, root.job, root.version, sender.job, sender.version, send.node, name
-        if key not in self._awaiting:
-            self._awaiting[key] = await self._search_flows(root, sender, unquote(send.node), name)
+        if (key := (send.run, send.node, name)) not in self._awaiting:
+            self._awaiting[key] = await self._search_flows(send, name)
         return self._awaiting[key]
 
-    async def _search_flows(self, root: Sender, sender: Sender, send_id: str, name: str) -> set[str]:
-        app, found = self._app, set()
-        unread = {root.job: root.version, sender.job: sender.version}
-        seen = set(unread)
-        while unread:
-            job, version = unread.popitem()
-            plan = await app.plans.get(root.tenant, job, version)
-            for node in nodes_still_open(plan, send_id if job == sender.job else None):
+    async def _search_flows(self, send: Origin, name: str) -> set[str]:
+        app, found, root = self._app, set(), self._senders.runs[send.root]
+        sender = self._senders.runs.get(send.run, root)
+        versions = {root.job: root.version, sender.job: sender.version}
+        called: dict[str, int] | None = None  # stands in for calls that name their job by an expression
+        searched: set[str] = set()
+        while job := min(versions.keys() - searched, default=None):
+            searched.add(job)
+            plan = await app.plans.get(root.tenant, job, versions[job])
+            at = unquote(send.node) if job == sender.job else only_call_of(plan, sender.job)
+            for node in nodes_still_open(plan, at):
                 if node.message and node.message.name == name:
                     found.add(job)
-                elif (callee := called_job(node)) and callee not in seen:
-                    seen.add(callee)
+                elif callee := called_job(node):
                     if flow := app.catalog.get_if_readable(FLOW, root.tenant, callee):
-                        unread[callee] = flow.version
+                        versions.setdefault(callee, flow.version)
+                elif node.call and called is None:
+                    called = await jobs_called_by(self._database, self._senders.lineage(root.id))
+                    versions = called | versions
         return found
 
     async def waiter(
@@ -92,6 +94,8 @@ class Replies:
         if not (asker := self._senders.runs.get(root)):
             return None
         if (line := (address, job, asker.business_date)) not in self._waiting:
+            if own := list(filter(is_open, await waiting_in_run(self._database, *line, root))):
+                return min(own, key=lambda each: each.turn)  # the usual case, however many runs wait
             waiting = await all_waiting(self._database, *line)
             waiting += (each for each in new if (each.address, each.job) == (address, job))
             self._waiting[line] = sorted(filter(is_open, waiting), key=lambda each: each.turn)

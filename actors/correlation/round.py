@@ -200,7 +200,7 @@ class Round:
         for start in self._starts_for(message, it.variables):
             reached.add(start.job)
             self._start(message, start, it.variables)
-        met = self._corrections.on_message(message, it.variables)
+        met = self._corrections.on_message(message, it.variables) if stands else []
         for note in met:
             self._note_condition(note, message)
         if len(self.started) == started_before and not met:

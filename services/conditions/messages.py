@@ -14,6 +14,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
+from batonflow.services.superseded import Senders
 from batonflow.storage.tables.messages import address_of, newest_for_condition
 from batonflow.storage.tables.promises import is_on_its_way
 
@@ -72,8 +73,10 @@ class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
         database, address = look.prober.app.database, address_of(look.tenant, target.name, target.key)
         if target.key_names_date and await is_on_its_way(database, address, target.business_date):
             return Observation("waiting", say("a flow has sent one, which is on its way"))
-        if message := await newest_for_condition(database, address, target.dates, target.job):
+        if message := await Senders(look.prober.app).newest_for_condition(address, target.dates, target.job):
             return Observation("met", say("message {message} has come", message=message.id), message=message.id)
+        if await newest_for_condition(database, address, target.dates, target.job):
+            return Observation("waiting", say("one has come, but a rerun has superseded it"))
         if await newest_for_condition(database, address, [""], target.job):
             return Observation(
                 "waiting", say("one has come, but neither its key nor its `business_date` names the date")

@@ -52,6 +52,7 @@ _NOT_TAKEN = f"""
 _WAITING = f"""
     SELECT {", ".join(SUBSCRIPTION.columns)} FROM subscription WHERE address = $1 AND job = $2 AND business_date = $3
 """
+_WAITING_IN_RUN = f"{_WAITING} AND run = $4"
 
 
 async def reply_watches(session: Session, addresses: list[bytes]) -> list[ReplyWatch]:
@@ -74,3 +75,9 @@ async def replies_not_taken(
 
 async def all_waiting(session: Session, address: bytes, job: str, business_date: str) -> list[Subscription]:
     return [Subscription(*row) for row in await session.fetch(_WAITING, address, job, business_date)]
+
+
+async def waiting_in_run(
+    session: Session, address: bytes, job: str, business_date: str, run: str
+) -> list[Subscription]:
+    return [Subscription(*row) for row in await session.fetch(_WAITING_IN_RUN, address, job, business_date, run)]

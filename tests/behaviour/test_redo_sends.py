@@ -248,7 +248,7 @@ async def test_a_redo_raises_no_alert_for_a_message_that_its_own_run_will_use(st
     released = hold_back(monkeypatch, "stored", DAY)
     view = await redo(stack)
     await becomes(stack, await latest(stack, "feed"), "succeeded")
-    await awaits(stack, await latest(stack, "cons"), "on its way")
+    await awaits(stack, await latest(stack, "cons"), ("on its way", "superseded"))  # it may have looked before the send
     released.set()
     await redo_becomes(stack, view, "succeeded")
     assert await alerted(stack, "cons") == []

@@ -20,9 +20,9 @@ from tests.behaviour.test_replies import (
     tell,
 )
 from tests.support.days import latest
-from tests.support.diagrams import call, task
+from tests.support.diagrams import call, chain, task, with_messages
 from tests.support.messages import becomes, send, shown, subscribed
-from tests.support.stacks import embedded_only, eventually
+from tests.support.stacks import embedded_only
 
 
 async def define_sender(stack, *nodes, shape="trigger"):
@@ -75,9 +75,16 @@ async def test_an_older_run_that_waits_leaves_the_reply_to_the_run_that_asked(st
         assert await got(stack, runs[day]) == 10 * (day + 1)
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [(BACK, ASK), (BACK, call("call", "asks")), (call("call", "hears"), ASK)],
+    ids=["own", "child asks", "child waits"],
+)
 @embedded_only
-async def test_a_run_that_is_past_its_wait_hands_on_to_the_next_date_through_another_job(stack):
-    await define(stack, "asker", BACK, ASK)
+async def test_a_run_that_is_past_its_wait_hands_on_to_the_next_date_through_another_job(stack, nodes):
+    await define(stack, "asks", ASK)
+    await define(stack, "hears", BACK)
+    await define(stack, "asker", *nodes)
     await define_quoter(stack)
     await send(stack, "ACME", "quote", variables={"got": 0})
     assert [await got(stack, await start(stack, day)) for day in range(3)] == [0, 10, 20]
@@ -112,7 +119,7 @@ async def test_a_redo_takes_neither_its_old_message_nor_the_middle_one(stack):
     await define_sender(stack)
     await stack.put("jobs/sum", {"after": ["asker", "quoter"]})
     first = await ended(stack, await start(stack, 0))
-    assert await got(stack, await eventually(lambda: latest(stack, "sum"))) == 10
+    assert await got(stack, await latest(stack, "sum")) == 10
     await rerun(stack, first, 2)
     await quotes(stack, 2)
     await redo(stack)
@@ -200,3 +207,30 @@ async def test_a_superseded_message_expires_without_an_alert(stack):
     assert again["id"] in (await becomes(stack, old, "expired"))["reason"]
     await stack.idle()
     assert "message_expired" not in [each["kind"] for each in (await stack.get("alerts"))["items"]]
+
+
+@embedded_only
+async def test_a_reply_is_kept_from_other_dates_in_a_job_that_is_called_by_an_expression(stack):
+    await define(stack, "child", BACK)
+    await define(stack, "asker", ASK, call("call", "${amt > 0 ? 'child' : 'none'}"))
+    await define_quoter(stack)
+    first = await ended(stack, await start(stack, 0))
+    await rerun(stack, first, 7, same_messages=True)
+    await quotes(stack, 2)
+    assert await got(stack, await start(stack, 1)) == 20
+
+
+async def test_a_condition_passes_over_a_late_answer_to_the_old_send(stack):
+    await define(stack, "asker", ASK)
+    await stack.put("jobs/quoter", {"triggers": {"in": {"type": "message", "message": "wanted"}}})
+    await stack.publish(with_messages(chain(GO, QUOTE, job="quoter"), quote="${run.business_date}"), "quoter")
+    awaited = {"type": "message", "message": "quote", "key": "${run.business_date}"}
+    await stack.put("jobs/sum", {"conditions": {"quote": awaited}})
+    await define(stack, "sum", task("add"))
+    first = await ended(stack, await start(stack, 0))
+    await quoters(stack, 1)
+    await rerun(stack, first, 7)
+    for count, quoter in enumerate((await quoters(stack, 2))[::-1], 1):
+        await let_go(stack, quoter)
+        await quotes(stack, count)
+    assert await collected(stack) == 70

@@ -27,11 +27,14 @@ async def finish(stack, run, status="succeeded"):
 
 
 async def awaits(stack, run, text, state="waiting"):
-    """The item of the run's `awaited` that shows this."""
+    """The item of the run's `awaited` that shows this, or one of these."""
+    texts = [text] if isinstance(text, str) else text
 
     async def look():
         items = (await stack.run(run))["awaited"] or ()
-        return next((item for item in items if text in item["seen"] and item["state"] == state), None)
+        return next(
+            (item for item in items if item["state"] == state and any(it in item["seen"] for it in texts)), None
+        )
 
     return await eventually(look)
 
