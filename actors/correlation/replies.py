@@ -16,8 +16,6 @@ from batonflow.storage.tables.replies import all_waiting, waiting_in_run
 from batonflow.storage.tables.senders import jobs_called_by
 from batonflow.storage.tables.subscriptions import Subscription
 
-_MOST_ORIGINS = 8  # taken over from each message, so that a long exchange does not make them grow
-
 
 class Replies:
     """One round's."""
@@ -49,9 +47,11 @@ class Replies:
                 answered = [each for each in answered if each.id not in superseded]  # so its own messages stand
             run, visit = it.id.split(":")
             own = Origin(it.sender_root, run, visit, quote(it.sender_node, safe=""))
-            earlier = (each for prompt in answered for each in prompt.led_to_by()[:_MOST_ORIGINS])
-            self.origins[item] = list(dict.fromkeys([own, *earlier]))
-            for send in self._senders.nearest(self.origins[item]).values():
+            earlier = (each for prompt in answered for each in prompt.led_to_by())
+            # One for each job, so that a long exchange neither makes them grow nor pushes out the first.
+            nearest = self._senders.nearest([own, *earlier]).values()
+            self.origins[item] = list(dict.fromkeys([own, *nearest]))
+            for send in nearest:
                 if send != own:
                     for job in await self._jobs_awaiting(send, it.name):
                         self.addressees.setdefault(item, {}).setdefault(job, send.root)

@@ -234,3 +234,36 @@ async def test_a_condition_passes_over_a_late_answer_to_the_old_send(stack):
         await let_go(stack, quoter)
         await quotes(stack, count)
     assert await collected(stack) == 70
+
+
+@pytest.mark.parametrize("old_asker", ["terminated", "waiting"])
+async def test_the_run_that_a_redo_starts_gets_the_reply_to_its_own_request(stack, old_asker):
+    await define(stack, "feed", tell("go", "relayed", amt="${amt}"))
+    await define(stack, "asker", ASK, BACK, trigger="relayed")
+    await define_quoter(stack, "held")
+    feed = await ended(stack, await stack.start("feed", {"amt": 1}, business_date=DAYS[0]))
+    await subscribed(stack, old := await latest(stack, "asker"))
+    await quoters(stack, 1)
+    if old_asker == "terminated":
+        await stack.act(old, "terminate", wait=10)
+    await stack.post("jobs/feed/redo", {"business_date": feed["business_date"]})
+    for count, quoter in enumerate(await quoters(stack, 2), 1):
+        await let_go(stack, quoter)
+        await quotes(stack, count)
+    await got(stack, new := await latest(stack, "asker"))
+    assert [[each["run"] for each in it["matches"]] for it in await quotes(stack, 2)] == [[], [new["id"]]]
+
+
+@embedded_only
+async def test_a_long_chain_of_sends_is_superseded_to_its_end(stack):
+    names = [f"hop{number}" for number in range(11)] + ["quote"]
+    keys = dict.fromkeys(names, "ACME")
+    for job, trigger, name in zip(["asker", *names], [None, *names], names, strict=False):
+        if trigger:
+            await stack.put(f"jobs/{job}", {"triggers": {"in": {"type": "message", "message": trigger}}})
+        await stack.publish(with_messages(chain(tell("on", name, amt="${amt}", got="${amt}"), job=job), **keys), job)
+    await define(stack, "sum", BACK)
+    first = await ended(stack, await start(stack, 0))
+    await quotes(stack, 1)
+    await rerun(stack, first, 7)
+    assert await collected(stack) == 7
