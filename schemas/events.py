@@ -184,6 +184,7 @@ class Acted(Event, tag=22):
     node: str | None
     user: str
     reason: str
+    same_messages: bool = False  # a person lets the run go on, although its message has been replaced
 
 
 class HoldChanged(Event, tag=23):

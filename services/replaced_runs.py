@@ -35,7 +35,7 @@ def _superseded(action: str, void: Void) -> Conflict:
             "done twice. To act on the old message, give `--same-messages` (`same_messages` in the API)",
             action=say(action),
             message=void.message,
-            later=max(void.repeats).id,
+            later=max(each.id for each in void.repeats),
         )
     )
 

@@ -108,7 +108,7 @@ def _resume_for_parent(step: Step, act: Act) -> None:
 def _carry_out(step: Step, act: Act) -> None:
     run = step.run
     change = _PLANNERS[act.action](step, act)
-    step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
+    step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason, act.same_messages))
     if act.action == "signal":
         note_approvals(step, act)
     before = cut_offs.of_children(step) if run.children and (act.variables or act.action == "move_cut_off") else None

@@ -80,7 +80,7 @@ class StartRun(Message, tag="start"):
     message_digest: str | None = None  # of its variables
     prompts: tuple[str, ...] = ()  # the messages that led to it, the latest first
     was_missed: bool = False  # its trigger is catching up with its message
-    repeated_steps: tuple[str, ...] = ()  # for a rerun from a node: each as `run:visit`, or a call by its child
+    resends: tuple[str, ...] = ()  # for a rerun from a node: the children and the sends (`run:visit`) that it repeats
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
