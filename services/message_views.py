@@ -26,8 +26,8 @@ async def view_all(
     for match in await store.read_matches(app.database, [each.id for each in messages]):
         if may_see(match.job):
             matches[match.message].append(MatchView(match.kind, match.job, match.element, match.run, not match.pending))
-    superseded = await Senders(app).superseded(each for each in messages if each.state in ("kept", "expired"))
-    reasons = _Reasons(app, may_see, superseded)
+    senders, unmatched = Senders(app), [each for each in messages if each.state in ("kept", "expired")]
+    reasons = _Reasons(app, may_see, await senders.superseded(unmatched), await senders.discarded_causes(unmatched))
     return [
         MessageView(
             *(each.id, each.name, each.key, each.sender_id, each.business_date or None, each.sender),
@@ -41,9 +41,12 @@ async def view_all(
 
 
 class _Reasons:
-    def __init__(self, app: App, may_see: Callable[[str], bool], superseded: dict[str, Sender]) -> None:
+    def __init__(
+        self, app: App, may_see: Callable[[str], bool], superseded: dict[str, Sender], discarded: dict[str, str]
+    ) -> None:
         self._app = app
         self._superseded = superseded
+        self._discarded = discarded
         self._may_see = may_see
         self._by_name: dict[str, list[Subscription]] = {}
 
@@ -54,8 +57,10 @@ class _Reasons:
     async def why_unmatched(self, message: StoredMessage) -> str | None:
         if rerun := self._superseded.get(message.id):
             if not self._may_see(rerun.job):
-                return say("it is superseded, as a rerun repeats the step that sent it or led to it")
+                return say("it is superseded, as a later run repeats the step that sent it or led to it")
             return say("it is superseded, as run {run} repeats the step that sent it or led to it", run=rerun.id)
+        if cause := self._discarded.get(message.id):
+            return say("it is void, as message {message}, which led to it, is discarded", message=cause)
         if message.state == "expired":
             return say("nothing waited for it before it expired")
         if message.state != "kept":

@@ -13,7 +13,7 @@ from batonflow.services.access.message_rights import MessageRights
 from batonflow.services.context import Context
 from batonflow.services.superseded import Senders
 from batonflow.storage.databases.database import Session
-from batonflow.storage.tables.messages import Origin, StoredMessage, earlier_runs, origins_in, read_messages
+from batonflow.storage.tables.messages import Origin, StoredMessage, causes_in, earlier_runs, origins_in, read_messages
 from batonflow.storage.tables.repeated_messages import Received, callers_of, received_by
 
 MOST_CHOICES = 100
@@ -41,9 +41,11 @@ async def message_choices(
     lines: defaultdict[_Line, list[Received]] = defaultdict(list)
     for begin in range(0, len(ids), _RUNS_AT_A_TIME):
         some = await received_by(database, ids[begin : begin + _RUNS_AT_A_TIME])
-        await senders.read(it.run for each in some for it in origins_in(each.origins))
+        await senders.read_sends(it for each in some for it in origins_in(each.origins))
+        await senders.read_causes(it for each in some for it in causes_in(each.causes))
         for each in some:
-            if not (each.message in kept or each.is_discarded or await senders.repeater_of(origins_in(each.origins))):
+            is_void = each.is_discarded or await senders.is_void(origins_in(each.origins), causes_in(each.causes))
+            if not (is_void or each.message in kept):
                 lines[_Line(each.address, each.job, dates.get(each.run) or dates[each.root or ""])].append(each)
     received = [each for of_line in lines.values() for each in of_line]
     resent = await _sent_again(database, received, dates.keys() if origins is None else origins)

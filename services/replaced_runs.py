@@ -76,8 +76,8 @@ async def refuse_replaced_rerun(app: App, tenant: str, run_id: str) -> None:
             raise _superseded("rerun", void)
         raise Conflict(
             say(
-                "cannot rerun: message {message}, which started it, is discarded. To act on it all the same, give "
-                "`--same-messages` (`same_messages` in the API)",
+                "cannot rerun: message {message}, which started it, is discarded or comes from one that is. To act on "
+                "it all the same, give `--same-messages` (`same_messages` in the API)",
                 message=void.message,
             )
         )

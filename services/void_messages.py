@@ -12,8 +12,8 @@ from batonflow.storage.tables.void_messages import Sent
 
 class Void(NamedTuple):
     message: str
-    is_discarded: bool
-    repeats: tuple[Sender, ...]  # the reruns that supersede it
+    is_discarded: bool  # it, or one that led to it
+    repeats: tuple[Sender, ...]  # the runs that supersede it
 
     @property
     def is_replaced(self) -> bool:
@@ -48,9 +48,11 @@ async def void_runs(app: App, run_ids: Collection[str]) -> dict[str, Void]:
 
 
 async def _void(senders: Senders, messages: list[Sent]) -> dict[str, Void]:
-    await senders.read(it.run for each in messages for it in each.origins)
+    await senders.read_sends(it for each in messages for it in each.origins)
+    await senders.read_causes(it for each in messages for it in each.causes)
     found = {}
     for each in messages:
-        if (repeats := tuple(await senders.repeaters_of(each.origins))) or each.is_discarded:
-            found[each.message] = Void(each.message, each.is_discarded, repeats)
+        is_discarded = each.is_discarded or bool(await senders.discarded_of(each.causes))
+        if (repeats := tuple(await senders.repeaters_of(each.origins))) or is_discarded:
+            found[each.message] = Void(each.message, is_discarded, repeats)
     return found

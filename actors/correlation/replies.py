@@ -1,5 +1,6 @@
 """Traces a flow's message to the sends that led to it, and keeps a reply for the run that asked."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from urllib.parse import quote, unquote
 
@@ -11,10 +12,35 @@ from batonflow.services.app import App
 from batonflow.services.superseded import Senders
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables import messages as store
-from batonflow.storage.tables.messages import Origin, StoredMessage
+from batonflow.storage.tables.messages import Cause, Origin, StoredMessage, causes_in
 from batonflow.storage.tables.replies import all_waiting, waiting_in_run
 from batonflow.storage.tables.senders import jobs_called_by
 from batonflow.storage.tables.subscriptions import Subscription
+
+_MOST_CAUSES = 100
+
+
+def _work_of(item: Item, prompts: list[StoredMessage]) -> str:
+    """Runs that were told different things do different work, unless that was in reply to their own requests."""
+    it: PublishMessage = item.what
+    if not it.key:
+        return ""
+    told = sorted({each.id for each in prompts if all(send.root != it.sender_root for send in each.led_to_by())})
+    return hashlib.blake2b(item.address + " ".join([it.sender_date or "", *told]).encode(), digest_size=12).hexdigest()
+
+
+def _causes_of(it: PublishMessage, prompts: list[StoredMessage]) -> list[Cause]:
+    """The last of each name and key. A run that serves many keys answers the request that has this one."""
+    served = {each.name for each in prompts if each.key == it.key}
+    last: dict[bytes, StoredMessage] = {}
+    for prompt in prompts:
+        if prompt.key == it.key or prompt.name not in served:
+            last.setdefault(prompt.address, prompt)
+    found = {address.hex(): Cause(each.id, address.hex()) for address, each in last.items()}
+    for prompt in last.values():
+        for cause in causes_in(prompt.causes):
+            found.setdefault(cause.address, cause)
+    return list(found.values())[:_MOST_CAUSES]
 
 
 class Replies:
@@ -27,12 +53,17 @@ class Replies:
         self._awaiting: dict[tuple[str, str, str], set[str]] = {}
         self._waiting: dict[tuple[bytes, str, str], list[Subscription]] = {}
         self.origins: dict[Item, list[Origin]] = {}  # of each new message from a flow, the nearest first
+        self.causes: dict[Item, list[Cause]] = {}  # likewise
         self.addressees: dict[Item, dict[str, str]] = {}  # the root that asked, by each job that may wait for it
 
     async def read(self, published: list[Item]) -> None:
         from_flows = [item for item in published if item.what.sender_root]
         ids = list({id for item in from_flows for id in item.what.prompts})
-        prompts = {each.id: each for each in await store.read_messages(self._database, ids) if each.origins}
+        known = {each.id: each for each in await store.read_messages(self._database, ids)}
+        prompts = {id: each for id, each in known.items() if each.origins}
+        had = {item: [known[id] for id in item.what.prompts if id in known] for item in from_flows}
+        self.causes = {item: _causes_of(item.what, each) for item, each in had.items()}
+        await self._senders.read_causes(it for each in self.causes.values() for it in each)
         superseded = await self._senders.superseded(prompts.values())
         await self._senders.read(item.what.id.split(":")[0] for item in from_flows if prompts)
         for item in from_flows:
@@ -45,8 +76,11 @@ class Replies:
                 it.sender_root
             ):
                 answered = [each for each in answered if each.id not in superseded]  # so its own messages stand
+            causes = self.causes[item]
+            if await self._senders.discarded_of(causes) and await self._senders.chose_same_messages(it.sender_root):
+                self.causes[item] = [each for each in causes if not await self._senders.discarded_of([each])]
             run, visit = it.id.split(":")
-            own = Origin(it.sender_root, run, visit, quote(it.sender_node, safe=""))
+            own = Origin(it.sender_root, run, visit, quote(it.sender_node, safe=""), _work_of(item, had[item]))
             earlier = (each for prompt in answered for each in prompt.led_to_by())
             # One for each job, so that a long exchange neither makes them grow nor pushes out the first.
             nearest = self._senders.nearest([own, *earlier]).values()

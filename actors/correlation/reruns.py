@@ -66,8 +66,8 @@ class Repeats:
     async def _is_still_for(self, subscription: Subscription, message: StoredMessage) -> bool:
         if message.state == "discarded":
             return False
-        is_superseded = await self._senders.repeater_of(message.led_to_by())
-        return not is_superseded or await self._senders.chose_same_messages(subscription.tree)
+        stands = bool(await self._senders.standing([message]))
+        return stands or await self._senders.chose_same_messages(subscription.tree)
 
     async def _left_over(self, subscription: Subscription, earlier: list[str], has_own: bool) -> StoredMessage | None:
         database, tree, own_passes = self._app.database, subscription.tree, passes_of(subscription.place)

@@ -191,10 +191,13 @@ class Round:
             state="matched",
             sender_date=it.sender_date,
         )
-        message.origins = " ".join(map(":".join, survey.replies.origins.get(item, ()))) or None
+        if origins := survey.replies.origins.get(item):
+            message.origins = " ".join(map(":".join, origins))
+            message.causes = " ".join(map(":".join, survey.replies.causes[item])) or None
+            message.sender_work, message.sender_root = origins[0].work or None, origins[0].root
         if askers := survey.replies.addressees.get(item):
             message.reply_to, message.reply_jobs = " ".join(askers.values()), f" {' '.join(askers)} "
-        stands = item not in survey.superseded
+        stands = item not in survey.void
         started_before, reached = len(self.started), set()
         for job, by_date in survey.waiting[item.address].items() if stands else ():
             subscription = survey.askers.get((item, job)) if message.is_reply_for(job) else first_for(message, by_date)
@@ -317,7 +320,7 @@ class Round:
             message = self._survey.messages.get(item.what.message)
             if message and message.state == "kept":
                 self._set_state(message, "expired")
-                if item not in self._survey.superseded:
+                if item not in self._survey.void:
                     expired[message.tenant, message.name].append(message)
             self._context.committer.reply_after(item.close())
         for messages in expired.values():

@@ -54,7 +54,7 @@ class Survey:
         self.offers: dict[Line, Offer] = {}  # of stored messages
         self.replies = Replies(app, self.senders)
         self.askers: dict[tuple[Item, str], Subscription] = {}  # that wait for new replies, by those and the job
-        self.superseded: set[Item] = set()  # new messages, and those that expire
+        self.void: set[Item] = set()  # new messages, and those that expire
         self.too_early: list[Item] = []  # reruns' subscriptions, while it is not known who has the last message
         self.messages: dict[str, StoredMessage] = {}
         self.matches: list[Match] = []  # of the messages that were declined
@@ -82,8 +82,8 @@ class Survey:
         for line, (message, subscription) in self.offers.items():
             self.offers[line] = self.messages.setdefault(message.id, message), subscription
         expiring = {item: it for item in work.open(Expiry) if (it := self.messages.get(item.what.message))}
-        superseded = await self.senders.superseded(expiring.values())
-        self.superseded.update(item for item, each in expiring.items() if each.id in superseded)
+        standing = {each.id for each in await self.senders.standing(list(expiring.values()))}
+        self.void.update(item for item, each in expiring.items() if each.id not in standing)
         declined = [each.match.message for each in work.answers() if not each.was_taken]
         self.matches = await store.read_matches(database, declined)
         to_send = [message.id for message, _ in self.offers.values()]
@@ -97,11 +97,13 @@ class Survey:
         replies = self.replies
         await replies.read(list(self.digests))
         # One that answers nothing and that nothing waits for is looked at when a wait comes.
-        traced = {item: each for item, each in replies.origins.items() if len(each) > 1 or self.waiting[item.address]}
-        await self.senders.read(it.run for each in traced.values() for it in each)
+        traced = {
+            item: each for item, each in replies.origins.items() if replies.causes[item] or self.waiting[item.address]
+        }
+        await self.senders.read_sends(it for each in traced.values() for it in each)
         for item, origins in traced.items():
-            if await self.senders.repeater_of(origins):
-                self.superseded.add(item)
+            if await self.senders.is_void(origins, replies.causes[item]):
+                self.void.add(item)
                 continue
             for job, root in replies.addressees.get(item, {}).items():
                 if job in self.waiting[item.address] and (

@@ -76,7 +76,7 @@ class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
         if message := await Senders(look.prober.app).newest_for_condition(address, target.dates, target.job):
             return Observation("met", say("message {message} has come", message=message.id), message=message.id)
         if await newest_for_condition(database, address, target.dates, target.job):
-            return Observation("waiting", say("one has come, but a rerun has superseded it"))
+            return Observation("waiting", say("one has come, but it is superseded, or a discarded message led to it"))
         if await newest_for_condition(database, address, [""], target.job):
             return Observation(
                 "waiting", say("one has come, but neither its key nor its `business_date` names the date")

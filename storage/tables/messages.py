@@ -34,6 +34,9 @@ MESSAGE = Table(
         "origins": "text",
         "reply_to": "text",
         "reply_jobs": "text",
+        "causes": "text",
+        "sender_work": "text",
+        "sender_root": "text",
     },
 )
 MESSAGE_VARIABLES = Table("message_variables", {"message": "text", "variables": "bytea"})
@@ -64,10 +67,22 @@ class Origin(NamedTuple):
     run: str
     visit: str
     node: str = ""  # percent-encoded
+    work: str = ""  # a digest of the name, key and date, and of what others had sent the run. Empty without a key
+
+
+class Cause(NamedTuple):
+    """A message that led to a flow's."""
+
+    message: str
+    address: str  # in hexadecimal
 
 
 def origins_in(text: str | None) -> list[Origin]:
     return [Origin(*each.split(":")) for each in (text or "").split()]
+
+
+def causes_in(text: str | None) -> list[Cause]:
+    return [Cause(*each.split(":")) for each in (text or "").split()]
 
 
 class StoredMessage(msgspec.Struct, gc=False):
@@ -92,6 +107,9 @@ class StoredMessage(msgspec.Struct, gc=False):
     origins: str | None = None
     reply_to: str | None = None
     reply_jobs: str | None = None
+    causes: str | None = None
+    sender_work: str | None = None
+    sender_root: str | None = None
 
     def may_reach(self, job: str) -> bool:
         return self.jobs is None or f" {job} " in self.jobs

@@ -8,7 +8,7 @@ from batonflow.storage.tables.run_families import families_of, roots_of
 
 _RECEIVED_BY_TREES = """
     SELECT m.id, m.address, used.job, used.run, used.root, m.origins, m.name, m.correlation_key,
-        EXISTS (SELECT 1 FROM message WHERE address = m.address AND id > m.id), m.state = 'discarded'
+        EXISTS (SELECT 1 FROM message WHERE address = m.address AND id > m.id), m.state = 'discarded', m.causes
     FROM message_match AS used JOIN message AS m ON m.id = used.message
     WHERE used.kind = 'node' AND coalesce(used.root, used.run) = ANY($1)
 """
@@ -33,6 +33,7 @@ class Received(NamedTuple):
     key: str
     has_later: bool  # for any job or date
     is_discarded: bool
+    causes: str | None
 
 
 async def received_by(session: Session, run_ids: list[str]) -> list[Received]:

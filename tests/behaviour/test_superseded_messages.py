@@ -288,3 +288,154 @@ async def test_a_message_that_is_superseded_before_it_is_sent_starts_no_run(stac
     await quotes(stack, 2)
     await stack.idle()
     assert sorted([await got(stack, run) for run in (await stack.get("runs", job="booker"))["items"]]) == booked
+
+
+async def test_a_start_by_hand_supersedes_what_it_sends_again(stack):
+    await define_sender(stack, GO, ASK)
+    for count, amount in enumerate([1, 7], 1):
+        run = await stack.start("asker", business_date=DAYS[0])
+        await stack.act(await stack.reaches(run, "go", "waiting"), "complete", "go", variables={"amt": amount})
+        await ended(stack, run)
+        old = (await quotes(stack, count))[0]
+    assert await collected(stack) == 70
+    assert run["id"] in (await shown(stack, old))["reason"]
+
+
+@pytest.mark.parametrize("other", ["variables", "date", "key", "no key", "job", "request"])
+@embedded_only
+async def test_a_start_by_hand_for_other_work_supersedes_nothing(stack, other):
+    first_node = hear("in", "relayed") if other == "request" else GO
+    for job in ("asker", "twin"):
+        flow = with_messages(
+            chain(first_node, ASK, job=job), wanted="" if other == "no key" else "${order}", relayed="ACME"
+        )
+        await stack.publish(flow, job)
+    await define_quoter(stack)
+    await define(stack, "sum", BACK)
+    for turn, amount in enumerate([1, 7]):
+        differs = other if turn else None
+        job, day = "twin" if differs == "job" else "asker", DAYS[differs == "date"]
+        run = await stack.start(job, {"market": "SZ" if differs == "variables" else "SH"}, business_date=day)
+        values = {"amt": amount, "order": "B" if differs == "key" else "A"}
+        if other == "request":
+            await send(stack, "ACME", "relayed", variables=values)
+        else:
+            await stack.act(await stack.reaches(run, "go", "waiting"), "complete", "go", variables=values)
+        await ended(stack, run)
+        await quotes(stack, turn + 1)
+    assert await collected(stack) == 10
+
+
+@embedded_only
+async def test_runs_that_a_schedule_starts_do_not_supersede_each_other(stack):
+    await define_sender(stack)
+    every_minute = {"type": "cron", "expression": "0 * * * * ?", "variables": {"amt": 1}}
+    await stack.put("jobs/asker", {"triggers": {"often": every_minute}})
+    await stack.idle()
+    for count in (1, 2):
+        stack.advance(60)
+        old = (await quotes(stack, count))[0]
+    await collected(stack)
+    assert (await shown(stack, old))["state"] == "matched"
+
+
+async def discard(stack, message):
+    await stack.post(f"messages/{message['message']}/discard")
+
+
+@pytest.mark.parametrize("shape", ["trigger", "relay", "child", "server"])
+async def test_no_wait_takes_the_answer_to_a_discarded_message(stack, shape):
+    await define_sender(stack, shape=shape)
+    wrong = await send(stack, "ACME", "wanted", variables={"amt": 99})
+    await quotes(stack, 1)
+    await send(stack, "ACME", "wanted", variables={"amt": 7})
+    answer = (await quotes(stack, 2))[0]
+    await discard(stack, wrong)
+    assert await collected(stack) == 70
+    assert wrong["message"] in (await shown(stack, answer))["reason"]
+
+
+async def test_the_answer_to_a_discarded_message_is_no_later_choice(stack):
+    await define_sender(stack)
+    await send(stack, "ACME", "wanted", variables={"amt": 1})
+    assert await collected(stack) == 10
+    wrong = await send(stack, "ACME", "wanted", variables={"amt": 99})
+    await quotes(stack, 2)
+    await discard(stack, wrong)
+    assert await got(stack, await rerun(stack, await latest(stack, "sum"), 0)) == 10
+
+
+async def test_a_condition_passes_over_the_answer_to_a_discarded_message(stack):
+    await stack.put("jobs/quoter", {"triggers": {"in": {"type": "message", "message": "wanted"}}})
+    await stack.publish(with_messages(chain(QUOTE, job="quoter"), quote="${run.business_date}"), "quoter")
+    awaited = {"type": "message", "message": "quote", "key": "${run.business_date}"}
+    await stack.put("jobs/sum", {"conditions": {"quote": awaited}})
+    await define(stack, "sum", task("add"))
+    for count, amount in enumerate([1, 99], 1):
+        wrong = await send(stack, "ACME", "wanted", variables={"amt": amount}, business_date=DAYS[0])
+        await quotes(stack, count)
+    await discard(stack, wrong)
+    assert await collected(stack) == 10
+
+
+@embedded_only
+async def test_a_late_answer_to_a_discarded_message_passes_a_wait_and_a_trigger(stack):
+    await define_sender(stack, shape="held")
+    await define(stack, "booker", task("book"), trigger="quote")
+    await subscribed(stack, total := await stack.start("sum"))
+    await discard(stack, await send(stack, "ACME", "wanted", variables={"amt": 99}))
+    await send(stack, "ACME", "wanted", variables={"amt": 7})
+    for count, quoter in enumerate(await quoters(stack, 2), 1):
+        await let_go(stack, quoter)
+        await quotes(stack, count)
+    await stack.idle()
+    assert await got(stack, total) == 70
+    assert [await got(stack, run) for run in (await stack.get("runs", job="booker"))["items"]] == [70]
+
+
+@embedded_only
+async def test_the_rerun_that_takes_the_later_message_sends_one_that_stands(stack):
+    await define(stack, "quoter", hear("in", "wanted"), QUOTE)
+    await define(stack, "sum", BACK)
+    old = await send(stack, "ACME", "wanted", variables={"amt": 1})
+    first = await ended(stack, await stack.start("quoter"))
+    await send(stack, "ACME", "wanted", variables={"amt": 7})
+    await discard(stack, old)
+    await rerun(stack, first, 0)
+    assert await collected(stack) == 70
+
+
+@embedded_only
+async def test_a_rerun_that_chose_a_discarded_message_sends_one_that_stands(stack):
+    await define_sender(stack)
+    old = await send(stack, "ACME", "wanted", variables={"amt": 1})
+    await quotes(stack, 1)
+    await discard(stack, old)
+    await rerun(stack, await latest(stack, "quoter"), 7, same_messages=True)
+    assert await collected(stack) == 70
+
+
+@embedded_only
+async def test_a_run_that_serves_many_keys_loses_only_its_answer_to_the_discarded_one(stack):
+    nodes = hear("one", "wanted"), QUOTE, hear("two", "other"), tell("again", "answer", got="${amt * 10}")
+    flow = with_messages(chain(*nodes, job="quoter"), wanted="A", quote="A", other="ACME", answer="ACME")
+    await stack.publish(
+        flow.replace(b'name="other"', b'name="wanted"').replace(b'name="answer"', b'name="quote"'), "quoter"
+    )
+    await define(stack, "sum", BACK)
+    wrong = await send(stack, "A", "wanted", variables={"amt": 99})
+    await send(stack, "ACME", "wanted", variables={"amt": 7})
+    await ended(stack, await stack.start("quoter"))
+    await discard(stack, wrong)
+    assert await collected(stack) == 70
+
+
+@embedded_only
+async def test_the_run_that_the_answer_to_a_discarded_message_started_is_not_rerun_unasked(stack):
+    await define_quoter(stack)
+    await define(stack, "booker", task("book"), trigger="quote")
+    wrong = await send(stack, "ACME", "wanted", variables={"amt": 99})
+    await stack.idle()
+    await discard(stack, wrong)
+    refusal = await stack.post(f"runs/{(await latest(stack, 'booker'))['id']}/rerun", {}, status=409)
+    assert "discarded" in refusal["detail"]

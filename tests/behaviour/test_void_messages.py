@@ -3,7 +3,7 @@
 import pytest
 
 from batonflow.storage.databases.schema import POSTGRES_TYPES
-from batonflow.storage.tables import admission, missed_messages, void_messages
+from batonflow.storage.tables import admission, missed_messages, senders, void_messages
 from tests.behaviour.test_redo_sends import HOLD, TELL, define_sender, on, redo, redo_becomes, run_number
 from tests.support.days import counts, day_becomes, day_of, latest, mark_done, runs_of
 from tests.support.diagrams import call, each, script, subprocess, task
@@ -213,8 +213,9 @@ async def test_a_redo_fails_while_its_pending_run_waits_for_a_failed_date(stack,
         (admission._RUNS_AND_PROMISES, ["default", ["a"], DAY], "missed_message_by_date"),
         (missed_messages._OF_TRIGGER, ["default", "a", "t", "", 0, 10], "missed_message_by_trigger"),
         (void_messages._OF_RUNS, [["a"]], "message_match_by_start"),
+        (senders._SENDING, [["a"], ""], "message_by_work"),
     ],
-    ids=["date", "trigger", "run"],
+    ids=["date", "trigger", "run", "work"],
 )
 async def test_the_look_ups_have_indexes(stack, sql, values, index):
     database = stack.server.app.database
