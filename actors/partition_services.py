@@ -10,6 +10,7 @@ from batonflow.actors.alerts.summaries import Summaries
 from batonflow.actors.correlation.correlator import Correlator
 from batonflow.actors.correlation.overtaken import OvertakenReruns
 from batonflow.actors.correlation.reminders import Reminders
+from batonflow.actors.correlation.replaced import ReplacedMessages
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.refresh_tokens import RefreshTokens
 from batonflow.actors.resources.keeper import ResourceKeeper
@@ -33,5 +34,6 @@ PARTITION_SERVICES = (
     ResourceKeeper,
     Correlator,
     OvertakenReruns,
+    ReplacedMessages,
     Reminders,
 )

@@ -214,6 +214,10 @@ class Plan:
         return any(node.loop for node in self.nodes.values())
 
     @functools.cached_property
+    def may_take_messages(self) -> bool:
+        return any(node.call or (node.message and node.kind is not Kind.SEND) for node in self.nodes.values())
+
+    @functools.cached_property
     def approval_steps(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.approvers]
 

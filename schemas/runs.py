@@ -69,6 +69,7 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     priority: int = 0
     kept_messages: tuple[str, ...] = ()  # in a rerun: those that the tree's kept visits received
     cut_off: CutOff | None = None  # the earliest, among all its callers
+    in_rerun: bool = False  # one of its callers is a rerun
 
 
 class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -161,6 +162,11 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     message_digest: str | None = None  # as in StartRun
     prompts: tuple[str, ...] = ()  # as in StartRun
     resends: tuple[str, ...] = ()  # as in StartRun
+
+    @property
+    def in_rerun(self) -> bool:
+        """Whether it or one of its callers is a rerun."""
+        return bool(self.rerun_of or (self.caller and self.caller.in_rerun))
 
 
 class AttemptView(msgspec.Struct, gc=False):

@@ -121,7 +121,7 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
     outcomes = await upstream.outcomes(calls=False) if has_own else []
     outcome = deciding_outcome(outcomes)
     job.marked_done = str(upstream.mark) if upstream.mark else None
-    job.advice = outcome.advice if outcome else None
+    job.advice = await upstream.advice_on_superseded(outcomes, outcome) or (outcome.advice if outcome else None)
     if outcome and outcome.succeeded:
         used = [each.run_id for each in standing_successes(outcomes) if each.run_id in upstream.runs]
         job.run = next((id for id in used if id in flags.outdated), used[0] if used else None)

@@ -8,7 +8,9 @@ from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.values import encode_json
 from batonflow.services.access.discretion import discreet
 from batonflow.services.context import Context
+from batonflow.services.replaced_messages import may_take_messages
 from batonflow.storage.tables.inputs import flags_of
+from batonflow.storage.tables.taken_messages import flagged_among
 
 _UNFLAGGED = b'"outdated":null,"inputs_changed":null'
 
@@ -16,6 +18,7 @@ _UNFLAGGED = b'"outdated":null,"inputs_changed":null'
 class _Shown(msgspec.Struct):
     id: str
     job: str
+    version: int
     status: str
     started_at: str | None
     rerun_of: str | None = None
@@ -30,9 +33,13 @@ async def add_flags(ctx: Context, runs: Sequence[RunSummary] | Collection[_Shown
     """A live run that began on an old success is outdated only once it has succeeded."""
     app, tenant = ctx.app, ctx.who.tenant
     jobs = {name: app.graph.job(tenant, name) for name in {run.job for run in runs}}
-    if with_inputs := [
-        run for run in runs if run.started_at and jobs[run.job].may_be_flagged(is_rerun=bool(run.rerun_of))
-    ]:
+    started = [run for run in runs if run.started_at]
+    others = {run.id: run for run in started if not jobs[run.job].may_be_flagged(is_rerun=bool(run.rerun_of))}
+    # Those are flagged only for a message that a node took. One run's plan is at hand, and spares the query.
+    only = next(iter(others.values())) if len(runs) == len(others) == 1 else None
+    may_have_taken = not only or await may_take_messages(app, tenant, only.job, only.version)
+    takers = await flagged_among(app.database, others) if may_have_taken else set()
+    if with_inputs := [run for run in started if run.id in takers or run.id not in others]:
         flags = await flags_of(app.database, tenant, [run.id for run in with_inputs])
         for run in with_inputs:
             run.outdated = discreet(ctx, flags.outdated.get(run.id)) if run.status == "succeeded" else None

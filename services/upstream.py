@@ -15,6 +15,8 @@ from batonflow.storage.catalog.kinds import JOB, MARKS
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import DatedRun
 
+_FEW_LIVE = 10
+
 
 async def read_upstreams(app: App, tenant: str, business_date: str, jobs: Collection[str]) -> dict[str, "Upstream"]:
     runs: dict[str, dict[str, DatedRun]] = {job: {} for job in jobs}
@@ -80,6 +82,28 @@ class Upstream:
         if calls not in self._outcomes:
             self._outcomes[calls] = self._with_mark(await self._with_messages(await self._read_outcomes(calls)))
         return self._outcomes[calls]
+
+    async def advice_on_superseded(self, outcomes: list[Outcome], deciding: Outcome | None) -> str | None:
+        """For a live run that holds up the date although its message is superseded. It may never end by itself."""
+        if not deciding or not self._app.graph.job(self.tenant, deciding.caller or self.job).has_message_trigger:
+            return None
+        if not (self.is_promised if deciding.succeeded else deciding.ended_at is None):
+            return None
+        live = [each for each in outcomes if each.ended_at is None]
+        if not (self.is_promised and len(live) <= _FEW_LIVE):  # of many, only those whose key has come again
+            last = {each.key: each.origin for each in sorted(outcomes, key=lambda each: each.origin)}
+            live = [each for each in live if each.origin < last[each.key]]
+        voids = await void_runs(self._app, sorted(each.run_id for each in live)[:_FEW_LIVE])
+        if not (id := min((id for id, each in voids.items() if each.repeats), default=None)):
+            return None
+        return say(
+            "run {id} is still live, but message {message}, which started it, is superseded by run {later}, so it gets "
+            "no further reply. Let it end, or terminate it: {terminate}",
+            id=id,
+            message=voids[id].message,
+            later=max(each.id for each in voids[id].repeats),
+            terminate=f"batonflow terminate {id}",
+        )
 
     async def _with_messages(self, outcomes: list[Outcome]) -> list[Outcome]:
         """A missed message is work not done, and a void one is no work."""

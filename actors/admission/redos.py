@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from batonflow.actors.admission.dependants import accept_runs
 from batonflow.actors.background import stop_if_cancelled
-from batonflow.actors.correlation.reminders import awaits_message
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.approvals import starters_of
 from batonflow.engine.causes import follow_cause
@@ -145,7 +144,7 @@ class Redos(PartitionService):
 
     def _remind_of_corrections(self, redo: Redo) -> None:
         for step in redo.steps:
-            if step.repeats and awaits_message(self._app, redo.tenant, step.job):
+            if step.repeats:
                 reminder = RemindOfCorrection(redo.tenant, step.job, step.business_date)
                 self.context.outbox.enqueue(self._partition_of(redo), reminder)
 

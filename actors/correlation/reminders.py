@@ -18,6 +18,7 @@ from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables.message_watches import Watch, about_to_repeat, corrected_watches
 from batonflow.storage.tables.redos import unfinished_redos_of
+from batonflow.storage.tables.taken_messages import accepted_up_to
 
 
 async def due_to_repeat(app: App, tenant: str, watches: Collection[Watch]) -> set[str]:
@@ -52,6 +53,25 @@ def correction_alert(tenant: str, job: str, day: str, run_id: str, message: str,
     return RaiseAlert(tenant, job, "input_replaced", f"{run_id}:{message}", text, run_id)
 
 
+def replacement_note(watch: Watch) -> str:
+    return say(
+        "message {message} has replaced message {old} with different variables", message=watch.seen, old=watch.used
+    )
+
+
+async def replacement_alert(app: App, tenant: str, watch: Watch) -> RaiseAlert:
+    """One serves for all of a run's messages, until a person accepts the run as it is."""
+    text = say(
+        "For {business_date}, the run has taken an old message: {note}. To use the new one, once the run has ended: "
+        "{redo}",
+        business_date=watch.business_date,
+        note=replacement_note(watch),
+        redo=f"batonflow redo {watch.job} --business-date {watch.business_date}",
+    )
+    key = f"{watch.run}:replaced:{await accepted_up_to(app.database, watch.run)}"
+    return RaiseAlert(tenant, watch.job, "input_replaced", key, text, watch.run)
+
+
 class Reminders(PartitionService):
     """An alert that was raised before is not raised again, since it has the same key."""
 
@@ -73,21 +93,27 @@ class Reminders(PartitionService):
         for it, reply in reminders:
             watches = await corrected_watches(app.database, it.tenant, it.job, it.business_date)
             due = await due_to_repeat(app, it.tenant, watches) if watches else set()
+            alerts = [await _alert_for(app, it.tenant, each) for each in watches if each.run not in due]
             if (partition := it.partition(app.partitions)) not in context.owned:
                 reply(Unavailable(say("the partition has moved to another server")))
                 continue
-            for each in watches:
-                if each.run not in due:
-                    where = it.tenant, each.job, each.business_date, each.run
-                    context.outbox.enqueue(partition, correction_alert(*where, each.seen, correction_note(each)))
+            for alert in alerts:
+                context.outbox.enqueue(partition, alert)
             context.committer.reply_after(reply)
 
 
-def awaits_message(app: App, tenant: str, job: str) -> bool:
+async def _alert_for(app: App, tenant: str, watch: Watch) -> RaiseAlert:
+    if watch.is_of_node:
+        return await replacement_alert(app, tenant, watch)
+    return correction_alert(tenant, watch.job, watch.business_date, watch.run, watch.seen, correction_note(watch))
+
+
+def _awaits_message(app: App, tenant: str, job: str) -> bool:
     return any(isinstance(each, MessageCondition) for each in app.graph.job(tenant, job).conditions.values())
 
 
 def _ask_for_reminder(app: App, step: Step) -> None:
     run, spec = step.run, step.run.spec
-    if run.started_at is None and run.status not in LIVE and awaits_message(app, spec.tenant, spec.job):
+    is_called_off = run.started_at is None and run.status not in LIVE
+    if is_called_off and (spec.rerun_of or _awaits_message(app, spec.tenant, spec.job)):
         step.outbox.append(RemindOfCorrection(spec.tenant, spec.job, spec.business_date))

@@ -21,6 +21,7 @@ from batonflow.schemas.correlation import MessageState
 from batonflow.schemas.errors import NotFound, Unavailable
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.correlation import (
+    CheckReplacing,
     DiscardMessage,
     NoteConditionMet,
     PublishMessage,
@@ -223,6 +224,8 @@ class Round:
             self._misses.note(message.id, start, message.partition)
         if stands:
             self._late_replies.on_message(message, it.variables, reached)
+            if it.in_rerun or survey.follows_rerun(item):
+                self._context.outbox.enqueue(item.partition, CheckReplacing(it.tenant, it.name, it.key, message.id))
         survey.known[digest] = message.id
         self._batch.insert(MESSAGE, astuple(message))
         if item.body:

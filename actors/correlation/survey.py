@@ -109,6 +109,12 @@ class Survey:
                 ):
                     self.askers[item, job] = waiter
 
+    def follows_rerun(self, item: Item) -> bool:
+        """For a new message. The runs of those that it answers have been read to trace it."""
+        senders, earlier = self.senders, self.replies.origins.get(item, [])[1:]
+        lineage = (senders.runs.get(id) for each in earlier for id in senders.lineage(each.run))
+        return any(run and run.rerun_of for run in lineage)
+
     def _is_open(self, subscription: Subscription) -> bool:
         answer = self._answers.get((subscription.address, subscription.job))
         return not (answer and closes(answer) and answer.match.receiver == receiver_of(subscription))

@@ -115,7 +115,9 @@ def _start_child(step: Step, visit: Visit) -> None:
     root, place = run.facts()["root"], place_of_call(run, visit)
     had = spec.caller.kept_messages if spec.caller else tuple(run.kept_messages)
     codes, cut_off = sorted(catches, key=str), cut_off_for(step, visit)
-    caller = Caller(run.id, visit.id, root, depth, codes, unshared, place, item, spec.priority, had, cut_off)
+    caller = Caller(
+        run.id, visit.id, root, depth, codes, unshared, place, item, spec.priority, had, cut_off, spec.in_rerun
+    )
     step.outbox.append(
         StartRun(
             spec.tenant,

@@ -168,6 +168,6 @@ def send(step: Step, visit: Visit) -> None:
     id, sender = f"{run.id}:{visit.id}", f"run:{run.id}"
     sent = PublishMessage(run.spec.tenant, message.name, key, id, variables, sender=sender, id_owner=sender)
     sent.sender_date, sent.sender_root, sent.prompts = run.spec.business_date, run.share.tree, run.prompts()
-    sent.sender_node = visit.node.id
+    sent.sender_node, sent.in_rerun = visit.node.id, run.spec.in_rerun
     step.outbox.append(sent)
     finish(step, visit)

@@ -32,7 +32,9 @@ AnyMessage = (
     | admission.TryConnection
     | admission.WatchFiles
     | alerts.RaiseAlert
+    | correlation.CheckKept
     | correlation.CheckOvertaken
+    | correlation.CheckReplacing
     | correlation.DeliverMessage
     | correlation.DiscardMessage
     | correlation.NoteBacklogDelivered

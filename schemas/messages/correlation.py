@@ -47,6 +47,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     sender_root: str = ""  # of the run that sent it
     prompts: tuple[str, ...] = ()  # the messages that it may answer, the latest first
     sender_node: str = ""
+    in_rerun: bool = False  # the run that sent it, or one of its callers, is a rerun
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):
@@ -115,6 +116,19 @@ class CheckOvertaken(RunMessage, tag="check_overtaken"):
     business_date: str
     chosen_at: int  # when a person chose the old messages over all that had come by then, or 0
     kept: list[str] = []  # the messages of the work that it did not repeat
+
+
+class CheckReplacing(AddressedMessage, tag="check_replacing"):
+    """This message follows from a rerun, so it may take the place of one that a node has taken."""
+
+    message: str
+
+
+class CheckKept(RunMessage, tag="check_kept"):
+    """A rerun has succeeded with these messages in the work that it did not repeat."""
+
+    tenant: str
+    kept: list[str]
 
 
 class RemindOfCorrection(JobMessage, tag="remind_of_correction"):

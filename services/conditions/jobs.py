@@ -18,6 +18,7 @@ from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
 from batonflow.services.outdated import OutdatedRuns
+from batonflow.services.replaced_messages import may_take_messages
 from batonflow.services.upstream import Upstream, read_upstreams
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.catalog.schedules import find_calendar
@@ -165,6 +166,8 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
     tenant, job, day = upstream.tenant, upstream.job, upstream.day
     outcomes = await upstream.outcomes(calls=not is_after)
     outcome = deciding_outcome(outcomes)
+    if advice := await upstream.advice_on_superseded(outcomes, outcome):
+        return Observation("waiting", advice)
     if upstream.is_promised and (outcome is None or outcome.succeeded):
         return _NOT_YET
     if outcome is None:
@@ -187,7 +190,8 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
         return unfinished
     may_be_flagged = app.graph.job(tenant, job).may_be_flagged  # one key speaks for all the others that cannot be
     others = (each for each in successes[1:] if each.caller or not each.key or may_be_flagged(is_rerun=each.rerun))
-    successes = [successes[0], *others]
+    if not (len(successes) > 1 and await may_take_messages(app, tenant, job)):
+        successes = [successes[0], *others]
     newest, calls = upstream.newest, int(not is_after)
     last_end = _last_end(upstream) if _may_yet_succeed(upstream) else None
     used = tuple(

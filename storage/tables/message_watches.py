@@ -1,8 +1,11 @@
 """The messages that runs have started on, so that a correction finds those runs."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from batonflow.storage.databases.database import Session, Table
+from batonflow.storage.tables.senders import Sender
 
 MESSAGE_WATCH = Table(
     "message_watch",
@@ -32,13 +35,24 @@ class Watch(msgspec.Struct, gc=False):
     used: str  # the message that the run started on
     seen: str  # the last that it was flagged for, or else `used`
 
+    @property
+    def is_of_node(self) -> bool:
+        return not self.address
+
+
+def watch_of_node(run: Sender, old: str, new: str) -> Watch:
+    """A node in the run's tree took a message that has been replaced. With no address, no message finds this row."""
+    return Watch(run.id, f" {old}", b"", run.business_date, run.job, 0, old, new)
+
 
 _WATCHES = f"SELECT {', '.join(MESSAGE_WATCH.columns)} FROM message_watch WHERE address = $1"
 _OF_DATE = f"{_WATCHES} AND business_date = $2"
 _TAKING_UNDATED = f"{_WATCHES} AND takes_undated = 1"
+_OF_RUNS = f"SELECT {', '.join(MESSAGE_WATCH.columns)} FROM message_watch WHERE run = ANY($1) ORDER BY seen"
 _OF_JOB = f"""
     SELECT {", ".join(f"w.{column}" for column in MESSAGE_WATCH.columns)},
-        EXISTS (SELECT 1 FROM replaced_file WHERE run = w.run)
+        EXISTS (SELECT 1 FROM replaced_file WHERE run = w.run),
+        EXISTS (SELECT 1 FROM run WHERE rerun_of = w.run AND started_at IS NOT NULL)
     FROM run AS r CROSS JOIN message_watch AS w
     WHERE r.tenant = $1 AND r.job = $2 AND r.status IN ('succeeded', 'running', 'failed', 'terminated')
         AND r.business_date = $3 AND w.run = r.id ORDER BY w.run
@@ -58,10 +72,20 @@ async def watches_for(session: Session, address: bytes, business_date: str) -> l
 
 
 async def corrected_watches(session: Session, tenant: str, job: str, business_date: str) -> list[Watch]:
-    """For each address, that of the date's last run, if it is flagged for a correction."""
+    """The flagged ones: for each address, that of the date's last run, and one for each run's nodes."""
     rows = await session.fetch(_OF_JOB, tenant, job, business_date)
-    last = {watch.address: (watch, row[-1]) for row in rows if (watch := Watch(*row[:-1]))}
+    last: dict[bytes | str, tuple[Watch, bool]] = {}
+    for *columns, is_flagged, is_repeated in rows:
+        if not (watch := Watch(*columns)).is_of_node:
+            last[watch.address] = watch, is_flagged
+        elif not is_repeated:
+            last[watch.run] = watch, is_flagged
     return [watch for watch, is_flagged in last.values() if is_flagged and watch.seen != watch.used]
+
+
+async def replaced_in(session: Session, run_ids: Collection[str]) -> list[Watch]:
+    """Those of these runs' nodes."""
+    return [watch for row in await session.fetch(_OF_RUNS, list(run_ids)) if (watch := Watch(*row)).is_of_node]
 
 
 async def about_to_repeat(session: Session, tenant: str, job: str, business_date: str) -> set[str | None]:
