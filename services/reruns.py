@@ -110,16 +110,15 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     dropped = [each for each in rerun.dropped if not each.can_keep]
     corrections = [each for each in rerun.dropped if each.can_keep]
     effects = await Effects().read(ctx.app, earlier, rerun.repeated if query.from_node else None)
-    messages = await _message_choices(ctx, earlier, rerun, query.from_node)
+    messages = await _message_choices(ctx, earlier, rerun, effects.origins if query.from_node else None)
     replacement = await replacement_of(ctx.app, ctx.who.tenant, id)
     replaced_by = replacement.later if replacement else None
     corrected = await corrected_conditions(ctx.app, earlier) if query.from_node else []
     return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages, replaced_by, corrected)
 
 
-async def _message_choices(ctx: Context, earlier: Run, plan: Rerun, from_node: str | None) -> list[MessageChoice]:
+async def _message_choices(ctx: Context, earlier: Run, plan: Rerun, origins: set[str] | None) -> list[MessageChoice]:
     kept = {id for entries in plan.kept.values() for entry in entries for id in entry.messages}
-    origins = (await Effects().read(ctx.app, earlier, plan.repeated)).origins if from_node else None
     return await message_choices(ctx, {earlier.id: earlier.spec.business_date}, kept, origins)
 
 
@@ -143,13 +142,13 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
     if existing and is_set_aside:
         raise _already_rerun(existing)
     if not existing:
-        if body.from_node:
-            start.resends = tuple(sorted((await Effects().read(app, earlier, plan.repeated)).origins))
+        origins = (await Effects().read(app, earlier, plan.repeated)).origins if body.from_node else None
+        start.resends = tuple(sorted(origins or ()))
         if not body.same_messages:
             await refuse_replaced_rerun(app, ctx.who.tenant, id)
             if body.from_node:
                 refuse_old_values(await corrected_conditions(app, earlier))
-            refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
+            refuse_unchosen(await _message_choices(ctx, earlier, plan, origins))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host
         if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once
