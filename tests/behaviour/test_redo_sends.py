@@ -7,12 +7,13 @@ import pytest
 from batonflow.actors.correlation.correlator import Correlator
 from batonflow.actors.correlation.deliveries import Deliveries
 from batonflow.schemas.messages.correlation import PublishMessage
-from batonflow.storage.databases.schema import POSTGRES_TYPES
 from batonflow.storage.tables import admission, promises, redos
+from tests.behaviour.test_redo import redo_becomes
 from tests.support.days import counts, day_becomes, define_graph, latest, mark_done, runs_of
 from tests.support.diagrams import call, chain, each, element, extensions, script, subprocess, task
 from tests.support.gates import DAY, awaits, becomes, define, finish
 from tests.support.messages import send, with_message
+from tests.support.query_plans import query_plan
 from tests.support.stacks import embedded_only, eventually
 
 HOLD = element("userTask", "work")
@@ -53,14 +54,6 @@ async def run_feed(stack, last="tail"):
 
 async def redo(stack, job="feed", status=200, **fields):
     return await stack.post(f"jobs/{job}/redo", {"business_date": DAY, **fields}, status=status)
-
-
-async def redo_becomes(stack, view, status):
-    async def look():
-        seen = await stack.get(f"redos/{view['id']}")
-        return seen["status"] == status and seen
-
-    return await eventually(look)
 
 
 async def run_number(stack, job, number):
@@ -316,9 +309,4 @@ async def test_a_cancelled_redo_leaves_what_it_had_yet_to_start_outdated_and_ale
     ids=["job", "address", "sender", "redo"],
 )
 async def test_the_look_ups_have_indexes(stack, sql, values, index):
-    database = stack.server.app.database
-    async with database.transaction() as session:
-        if is_postgres := database.column_types is POSTGRES_TYPES:
-            await session.fetch("SET LOCAL enable_seqscan = off")  # it would rather read an empty table
-        rows = await session.fetch(f"{'EXPLAIN' if is_postgres else 'EXPLAIN QUERY PLAN'} {sql}", *values)
-    assert index in " ".join(row[-1] for row in rows)
+    assert index in await query_plan(stack, sql, *values)

@@ -2,13 +2,13 @@
 
 import pytest
 
-from batonflow.storage.databases.schema import POSTGRES_TYPES
 from batonflow.storage.tables import admission, missed_messages, senders, void_messages
 from tests.behaviour.test_redo_sends import HOLD, TELL, define_sender, on, redo, redo_becomes, run_number
 from tests.support.days import counts, day_becomes, day_of, latest, mark_done, runs_of
 from tests.support.diagrams import call, each, script, subprocess, task
 from tests.support.gates import DAY, awaits, becomes, define, finish
 from tests.support.messages import send
+from tests.support.query_plans import query_plan
 from tests.support.stacks import eventually
 
 TWO = {"triggers": {name: {"type": "message", "message": name} for name in ("cash", "refund")}}
@@ -218,9 +218,4 @@ async def test_a_redo_fails_while_its_pending_run_waits_for_a_failed_date(stack,
     ids=["date", "trigger", "run", "work"],
 )
 async def test_the_look_ups_have_indexes(stack, sql, values, index):
-    database = stack.server.app.database
-    async with database.transaction() as session:
-        if is_postgres := database.column_types is POSTGRES_TYPES:
-            await session.fetch("SET LOCAL enable_seqscan = off")  # it would rather read an empty table
-        rows = await session.fetch(f"{'EXPLAIN' if is_postgres else 'EXPLAIN QUERY PLAN'} {sql}", *values)
-    assert index in " ".join(row[-1] for row in rows)
+    assert index in await query_plan(stack, sql, *values)
